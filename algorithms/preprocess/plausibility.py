@@ -72,7 +72,8 @@ def _likeness(look: Appearance, *, raw: bool) -> str | None:
         return "a chest radiograph"
     if look.ragged > 1.7 and look.air > 0.3:
         return "a hand, or another thing with a ragged outline"
-    if look.edges > 35 or (look.edges > 12 and look.ragged > 1.3) or look.box_fill < 0.45:
+    # Sharp edges alone prove nothing: a port or a scar marker has them too.
+    if (look.edges > 12 and look.ragged > 1.3) or look.box_fill < 0.45:
         return "a photograph or a test pattern"
     if fills_field and (look.edges > 14 or look.hollow > (0.16 if look.edges > 7 else 0.33)):
         return "a photograph, a test pattern or another part of the body"

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 from skimage import data
@@ -62,3 +65,20 @@ def test_small_phantoms_pass(seed, shape, mm):
         exposure=random_exposure(np.random.default_rng(seed), wide=True),
     )
     assert find_breast(to_processed(image)).mask.sum() > 0.25 * image.pixels.size
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda metal, x, y: cv2.circle(metal, (x, y), 100, 1, -1),
+        lambda metal, x, y: cv2.line(metal, (x, y - 250), (x, y + 250), 1, 8),
+        lambda metal, x, y: cv2.putText(metal, "LCC", (x - 80, y), 0, 3, 1, 8),
+    ],
+    ids=["port", "scar marker", "lead letters"],
+)
+def test_metal_over_a_breast_does_not_get_it_refused(draw):
+    image, _ = make_phantom(2, shape=(1000, 700))
+    breast, metal = find_breast(image), np.zeros(image.pixels.shape, np.uint8)
+    draw(metal, *map(int, breast.to_stored(np.argwhere(breast.mask).mean(0)[::-1])[0]))
+    marked = replace(image, pixels=np.where(metal, image.pixels // 8, image.pixels))
+    assert find_breast(marked).mask.sum() == pytest.approx(breast.mask.sum(), rel=0.02)
