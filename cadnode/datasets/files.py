@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from cadnode.datasets.table import DataError, Row
-from cadnode.detect.files import walk
+from cadnode.walk import walk
 
 
 class Folder:

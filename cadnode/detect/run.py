@@ -8,8 +8,8 @@ from pathlib import Path
 from cadnode import __version__
 from cadnode.analysis.batch import Batch
 from cadnode.detect import tasks
-from cadnode.detect.files import walk
 from cadnode.detect.journal import Journal
+from cadnode.walk import walk
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from cadnode.analysis import codec
 from cadnode.analysis.image import analyse_dataset, unreadable
 from cadnode.analysis.result import ImageResult
 from cadnode.analysis.worker import model_for
-from cadnode.detect.files import Entry
 from cadnode.dicom import twins, uids
 from cadnode.dicom.header import describe
 from cadnode.dicom.reading import NotDicomError, read_dataset
+from cadnode.walk import Entry
 
 
 @dataclass(frozen=True)

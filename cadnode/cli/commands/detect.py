@@ -54,7 +54,7 @@ def detect(
     The exit status is 1 if any detection failed. A stopped run goes on when it is repeated.
     """
     from cadnode.analysis.batch_pool import start_pool
-    from cadnode.detect.files import walk
+    from cadnode.walk import walk
 
     pictures = (out or EXPLAIN_FOLDER) if explain else None
     first = len(list(islice(walk(paths, out), 1000)))

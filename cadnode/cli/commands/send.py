@@ -20,8 +20,8 @@ def send(
     calling_ae: CallingOption = None,
 ) -> None:
     """Send DICOM files, unchanged, to a node or an archive."""
-    from cadnode.detect.files import walk
     from cadnode.network import sender
+    from cadnode.walk import walk
 
     chosen = settings(config)
     target, title = peer(chosen, destination), calling_title(chosen, calling_ae)

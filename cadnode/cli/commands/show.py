@@ -69,9 +69,9 @@ def show(
 
 
 def _headers(paths: list[Path]) -> Iterator[tuple[Path, "Dataset"]]:
-    from cadnode.detect.files import walk
     from cadnode.dicom.reading import read_dataset
     from cadnode.text import printable
+    from cadnode.walk import walk
 
     for entry in walk(paths):
         try:

@@ -1,4 +1,4 @@
-from cadnode.detect.files import walk
+from cadnode.walk import walk
 
 
 def tree(root, *names):
