@@ -12,12 +12,21 @@ from algorithms.training.job import TrainingError
 
 
 def export_onnx(
-    network: nn.Module, example: Tensor, path: Path, outputs: Sequence[str] = ("output",)
+    network: nn.Module,
+    example: Tensor,
+    path: Path,
+    outputs: Sequence[str] = ("output",),
+    *,
+    halved: bool = False,
 ) -> None:
     """Write a network whose input is [batch, channel, row, column], of any batch and size.
 
     Weights keep their names and batch normalisation stays apart, for `read_weights`. ONNX Runtime
     folds it when it loads the file.
+
+    Args:
+        halved: Whether to store the kernels in 16 bits. They are widened on loading, so the
+            arithmetic stays in 32.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
@@ -35,7 +44,19 @@ def export_onnx(
             opset_version=17,
             dynamo=False,
         )
+    if halved:
+        onnx.save(_halved(onnx.load(draft, "protobuf")), draft, "protobuf")
     draft.replace(path)
+
+
+def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
+    for tensor in model.graph.initializer:
+        if len(tensor.dims) > 1 and tensor.data_type == onnx.TensorProto.FLOAT:
+            name, short = tensor.name, onnx.numpy_helper.to_array(tensor).astype("float16")
+            tensor.CopyFrom(onnx.numpy_helper.from_array(short, f"{name}.half"))
+            cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    return model
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -45,9 +66,9 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor))
         for tensor in graph.initializer
     }
-    for node in graph.node:  # equal tensors are stored once
-        if node.op_type == "Identity" and node.input[0] in weights:
-            weights[node.output[0]] = weights[node.input[0]]
+    for node in graph.node:  # equal tensors are stored once, and halved ones are cast
+        if node.op_type in ("Identity", "Cast") and node.input[0] in weights:
+            weights[node.output[0]] = weights[node.input[0]].float()
     return weights
 
 

@@ -85,3 +85,14 @@ def test_an_export_runs_at_any_size_and_gives_its_weights_back(tmp_path):
     assert same_weights(network, other)
     with pytest.raises(TrainingError, match="another design"):
         load_weights(make_network(channels=5), path)
+
+
+def test_a_halved_export_is_smaller_and_computes_nearly_the_same(tmp_path):
+    network, x = make_network(channels=600).eval(), torch.randn(2, 1, 8, 8)
+    whole, halved = tmp_path / "whole.onnx", tmp_path / "halved.onnx"
+    export_onnx(network, x, whole)
+    export_onnx(network, x, halved, halved=True)
+    assert halved.stat().st_size < 0.7 * whole.stat().st_size
+    np.testing.assert_allclose(Network(halved)(x.numpy())[0], network(x).detach(), atol=3e-3)
+    load_weights(other := make_network(seed=1, channels=600), halved)
+    torch.testing.assert_close(other.state_dict(), network.state_dict(), atol=1e-3, rtol=0)
