@@ -158,4 +158,7 @@ def _upright(patches: Image) -> Image:
 
 def _compressed(patches: Image) -> Image:
     """Linear about the noise, and logarithmic for metal and coarse calcium."""
-    return np.arcsinh(patches / 2).clip(-PATCH_LIMIT, PATCH_LIMIT)
+    half = np.abs(patches) / 2
+    # The inverse hyperbolic sine, which NumPy's own function takes several times as long over.
+    size = np.log(half + np.sqrt(half * half + 1))
+    return np.copysign(np.minimum(size, PATCH_LIMIT), patches)

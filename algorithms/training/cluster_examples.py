@@ -28,7 +28,7 @@ from algorithms.truth import LabelledImage, Lesion
 Arrays = dict[str, NDArray[Any]]
 Extract = Callable[[Scene], Arrays]
 
-REVISION = 2
+REVISION = 3
 """Part of the cache's key. Raise it when scenes or candidates change."""
 UNKNOWN = -1
 MATCH_MM = 0.35

@@ -22,6 +22,13 @@ def background_noise(density: Image, noise: float, rng: Generator) -> Image:
     return density + _grain(density.shape, noise * log_uniform(rng, 0.3, 1.2), rng)
 
 
+def mottled(density: Image, noise: float, rng: Generator) -> Image:
+    """With noise in blobs of a calcification's size, as processing that lifts detail leaves it."""
+    grain = _grain(density.shape, noise * log_uniform(rng, 0.4, 1.6), rng)
+    sigma = rng.uniform(0.8, 2)
+    return density + grain + blurred(grain, (sigma, sigma)) * np.float32(rng.uniform(0, 2) * sigma)
+
+
 def processed(density: Image, noise: float, rng: Generator) -> Image:
     """After some of: softening, upsampling, sharpening, scanning, and lossy storage."""
     shape, look = density.shape, rng.random()

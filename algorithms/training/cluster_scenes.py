@@ -19,14 +19,16 @@ from algorithms.simulation.calcifications import SPECS, ClusterSpec, draw_cluste
 from algorithms.simulation.exposure import random_exposure, to_raw
 from algorithms.simulation.lookalikes import Lookalike, draw_lookalike
 from algorithms.simulation.particles import Shadow
-from algorithms.training.cluster_looks import background_noise, processed
+from algorithms.training.cluster_looks import background_noise, mottled, processed
 from algorithms.truth import LabelledImage, Lesion
 
 CELL_MM = 21.0
 NOISE_ATTENUATION = (0.003, 0.018)
 """What a background's `band_noise` is taken to be worth, drawn anew for each thing put in it."""
-FAINT_NOISE_ATTENUATION = (0.008, 0.02)
+FAINT_NOISE_ATTENUATION, SUBTLE_NOISE_ATTENUATION = (0.008, 0.02), (0.008, 0.025)
 CARPET = ClusterSpec((250, 600), (0.18, 0.6), (6, 11), (0.4, 0.9), irregular=0.2)
+LOOSE = ClusterSpec((9, 30), (0.15, 0.7), (5.5, 9), (0.3, 0.9))
+LOOSE_SHARE, MOTTLED_SHARE = 0.1, 0.4
 FAMILIES = {
     "faint": 0.38,
     "punctate": 0.12,
@@ -52,12 +54,19 @@ LOOKALIKES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to make a scene from an image. `variant` 0 is the image as it is."""
+    """How to make a scene from an image.
+
+    Attributes:
+        variant: 0 is the image as it is.
+        subtle: Whether to add the clusters that only pooled evidence can find: loose ones, and
+            faint ones in more noise.
+    """
 
     seed: int
     variant: int = 0
     clusters: int = 0
     lookalikes: int = 0
+    subtle: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +116,15 @@ def band_noise(density: Image, mask: Mask) -> float:
 def _furnished(region: Region, real: tuple[Lesion, ...], recipe: Recipe, rng: Generator) -> Scene:
     shape, spacing = region.density.shape, (region.column_mm, region.row_mm)
     density = background_noise(region.density, band_noise(region.density, region.mask), rng)
+    if recipe.subtle and rng.random() < MOTTLED_SHARE:
+        density = mottled(density, band_noise(density, region.mask), rng)
     noise = band_noise(density, region.mask)
     places = _places(region, real, rng)
     wanted = recipe.clusters + recipe.lookalikes
     count = min(recipe.clusters, -(-len(places) * recipe.clusters // max(wanted, 1)))
     lesions, particles, lookalikes = list(real), [], []
     for center in places[:count]:
-        spec, gain = _random_spec(rng)
+        spec, gain = _random_spec(rng, subtle=recipe.subtle)
         cluster = draw_cluster(center, spacing, shape, rng, spec)
         lesions.append(cluster.lesion)
         particles += [shadow.scaled(gain) for shadow in cluster.shadows]
@@ -135,9 +146,11 @@ def _furnished(region: Region, real: tuple[Lesion, ...], recipe: Recipe, rng: Ge
     return Scene(region, tuple(lesions), len(real), tuple(particles), tuple(lookalikes))
 
 
-def _random_spec(rng: Generator) -> tuple[ClusterSpec, float]:
+def _random_spec(rng: Generator, *, subtle: bool) -> tuple[ClusterSpec, float]:
     """A family of clusters, and the gain that puts its attenuation in units of the noise."""
     spec = SPECS.get(rng.choice(list(FAMILIES), p=list(FAMILIES.values())), CARPET)
+    if subtle and rng.random() < LOOSE_SHARE:
+        spec = LOOSE
     if spec.peak_contrast is None:
         return replace(spec, blur_mm=(0.03, 0.11)), 1 / log_uniform(rng, *NOISE_ATTENUATION)
     contrast = spec.peak_contrast
@@ -145,7 +158,8 @@ def _random_spec(rng: Generator) -> tuple[ClusterSpec, float]:
         level = rng.uniform(*contrast)
         contrast = 0.8 * level, 1.1 * level
     spec = replace(spec, peak_contrast=contrast, radius_mm=(2, 6.5), blur_mm=(0.02, 0.09))
-    return spec, 1 / log_uniform(rng, *FAINT_NOISE_ATTENUATION)
+    worth = SUBTLE_NOISE_ATTENUATION if subtle else FAINT_NOISE_ATTENUATION
+    return spec, 1 / log_uniform(rng, *worth)
 
 
 def _places(region: Region, real: tuple[Lesion, ...], rng: Generator) -> list[Point]:

@@ -39,14 +39,14 @@ from algorithms.training.neural_clusters_spots import extract, train_spots
 SIMULATES_LESIONS = True
 FOLDER, CACHE = "cluster", "neural-clusters"
 CLUSTERS, LOOKALIKES = 14, 9
-STEPS = 28_000
+STEPS = 32_000
 STEPS_PER_SCENE = 20
-GROUP_STEPS_SHARE = 0.2
+GROUP_STEPS_SHARE = 0.3
 HELD_OUT = 0.15
 FINE_TUNING_RATE = 0.2
 PREVALENCE = 0.2
 """Scores are the chance that a mark is true where there is one cluster in five images."""
-THRESHOLDS = (0.7, 0.38, 0.15)
+THRESHOLDS = (0.6, 0.3, 0.1)
 
 
 def train(job: Job) -> DetectorCard:
@@ -59,7 +59,7 @@ def train(job: Job) -> DetectorCard:
     variants = max(1, round(steps / STEPS_PER_SCENE / len(images)))
     # Held-out scenes calibrate the scores, so look-alikes are about as rare in them as in life.
     tasks = [
-        (image, Recipe(job.seed, variant + 1, CLUSTERS, lookalikes))
+        (image, Recipe(job.seed, variant + 1, CLUSTERS, lookalikes, subtle=True))
         for part, lookalikes in ((fitted, LOOKALIKES), (held, 1))
         for image in part
         for variant in range(variants)

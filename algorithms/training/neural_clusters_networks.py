@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from algorithms.clusters.neural import SpotClass
 
-RADII_MM = (0.6, 1.5, 3.0, 6.0)
-WIDTH, MESSAGE = 48, 8
+RADII_MM = (0.6, 1.5, 3.0, 5.0, 9.0)
+WIDTH, MESSAGE = 64, 12
 NODE_COLUMNS = 3 + len(SpotClass) - 1
 
 
@@ -22,14 +22,14 @@ class SpotNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.close = nn.Sequential(_layer(1, 16), _layer(16, 32, stride=2))
+        self.close = nn.Sequential(_layer(1, 24), _layer(24, 32, stride=2), _layer(32, 48))
         self.wide = nn.Sequential(_layer(1, 16, 5, 2), _layer(16, 32))
         self.head = nn.Sequential(
-            _layer(64, 64, 4), _layer(64, 64, 1), nn.Conv2d(64, len(SpotClass) - 1, 1)
+            _layer(80, 96, 4), _layer(96, 96, 1), nn.Conv2d(96, len(SpotClass) - 1, 1)
         )
 
     def forward(self, patches: Tensor) -> Tensor:
-        both = torch.cat([self.close(patches[:, :1, 2:-2, 2:-2]), self.wide(patches[:, 1:])], 1)
+        both = torch.cat([self.close(patches[:, :1]), self.wide(patches[:, 1:])], 1)
         return self.head(both).flatten(1)
 
 

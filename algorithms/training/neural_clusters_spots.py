@@ -21,7 +21,7 @@ from algorithms.training.loop import Schedule, fit
 BATCH = 256
 DRAWN = 4 * BATCH
 EASY_WEIGHT = 0.08
-UNLABELLED = 0.02
+UNLABELLED = 0.04
 """The chance that a calcification is labelled as tissue: normal breasts hold a few."""
 _STEP = np.float32(PATCH_LIMIT / 127)
 

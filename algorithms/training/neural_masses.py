@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,15 +15,16 @@ from algorithms import splits
 from algorithms.findings import Kind
 from algorithms.mammogram import InputKind
 from algorithms.masses.neural import FINDER, JUDGE
-from algorithms.masses.neural_search import find
+from algorithms.masses.neural_search import JUDGE_PIXELS, find
 from algorithms.models.card import DetectorCard, Variant, read_card
 from algorithms.runtime import Network
 from algorithms.training.export import export_onnx, load_weights
 from algorithms.training.job import Job, TrainingError
 from algorithms.training.loop import Schedule, checkpoint_path, fit
-from algorithms.training.neural_masses_batches import Batches, Sampling, random_place
+from algorithms.training.neural_masses_batches import Batches
 from algorithms.training.neural_masses_data import Packed, pack_all
 from algorithms.training.neural_masses_network import EFFICIENTNET, MOBILENET, Backbone, MassNetwork
+from algorithms.training.neural_masses_sampling import Sampler, Sampling, random_place
 from algorithms.training.neural_masses_scores import calibrate, choose_thresholds, figures
 from algorithms.truth import LabelledImage
 
@@ -42,8 +44,8 @@ class Recipe:
     learning_rate: float
 
 
-FINDER_RECIPE = Recipe(FINDER, MOBILENET, Sampling(160, False, 0.5, 0.25, 0.3), 7000, 1e-3)
-JUDGE_RECIPE = Recipe(JUDGE, EFFICIENTNET, Sampling(128, True, 0.44, 0.0), 8000, 7e-4)
+FINDER_RECIPE = Recipe(FINDER, MOBILENET, Sampling(160, False, 0.5, 0.25, 0.3), 17_000, 1e-3)
+JUDGE_RECIPE = Recipe(JUDGE, EFFICIENTNET, Sampling(JUDGE_PIXELS, True, 0.5, 0.0), 14_000, 7e-4)
 RECIPES = (FINDER_RECIPE, JUDGE_RECIPE)
 
 
@@ -96,12 +98,22 @@ def set_aside(images: Sequence[LabelledImage], seed: int) -> splits.Split:
     return [i for i in images if i.patient not in held], [i for i in images if i.patient in held]
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Arithmetic on them is slow. The setting is the processor's, so it must not outlast us."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def train_network(
     job: Job, recipe: Recipe, breasts: Sequence[Packed], places: NDArray[np.float64]
 ) -> Path:
     """Train one of the two networks and write it to the model folder."""
     torch.manual_seed(job.seed)
-    torch.set_flush_denormal(True)
     network, rate, origin = MassNetwork(recipe.backbone), recipe.learning_rate, ""
     if job.start_from is None:
         network.load_imagenet()
@@ -112,7 +124,7 @@ def train_network(
     schedule = Schedule(steps_of(job, recipe, breasts), rate)
     name = Path(recipe.file).stem
     settings = (schedule, recipe.sampling, origin, len(breasts), places.shape)
-    batches = Batches(network, breasts, recipe.sampling, places)
+    batches = Batches(network, Sampler(breasts, recipe.sampling, places))
     average = fit(
         network,
         batches,
@@ -123,7 +135,7 @@ def train_network(
         memory={"places": torch.from_numpy(places)},
     )
     path = job.out / WEIGHTS / recipe.file
-    export_onnx(average, torch.zeros(1, 1, 64, 64), path, ["maps"])
+    export_onnx(average, torch.zeros(1, 1, 64, 64), path, ["maps"], halved=True)
     return path
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from algorithms.mammogram import Image
 from algorithms.masses.neural_input import FINE_MM, is_inside, smooth
+from algorithms.simulation.calcifications import log_uniform
 
 TEXTURE_RADIANS_PER_MM = 0.6
 
@@ -27,10 +28,6 @@ def vary(level: Image, depth: Image, spacing_mm: float, rng: np.random.Generator
     if rng.random() < 0.4:
         level = level + _grain(level.shape, spacing_mm, rng)
     return level * log_uniform(rng, 0.7, 1.4) + _shading(level.shape, spacing_mm, rng)
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def _tone_curve(level: Image, rng: np.random.Generator) -> Image:

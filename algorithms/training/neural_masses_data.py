@@ -20,6 +20,7 @@ from algorithms.truth import LabelledImage
 
 PACKING = 1
 """Raise it when `normalise` or the files' layout changes, so that no stale cache is read."""
+MANY_BOXES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,11 @@ class Packed:
     @property
     def frame(self) -> Frame:
         return Frame(self.size_mm, self.extent)
+
+    @property
+    def doubtful(self) -> bool:
+        """Where a breast has many boxes, they are often also oedema, skin or calcifications."""
+        return len(self.masses) + len(self.ignored) >= MANY_BOXES
 
     def tissue(self) -> Tissue:
         fine, coarse = (np.load(f"{self.stem}-{n}.npy", mmap_mode="r") for n in ("fine", "coarse"))

@@ -4,6 +4,7 @@ A mark is a peak, so the loss is mostly about peaks: the best cell near each mas
 be high, and the best cell away from every mass should be low.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,8 @@ NOWHERE = -30.0
 """A logit that takes no part in a maximum."""
 BOX_WEIGHT = 1.0
 AREA_WEIGHT = 0.25
-MANY_BOXES = 3
+UNLABELLED = 0.1
+"""The chance that a mass has no box. Films are labelled for the lesion that was followed up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,7 @@ class Targets:
         normal: [row, column]: the cells that lie in no lesion.
         nearness: [mass, row, column]: 1 at the cell nearest a mass's centre, 0 from its edge on.
         boxes: [mass, 4, row, column]: the last four maps, as each mass would have them.
-        doubtful: Whether some of the masses may be something else. Where a breast has many boxes,
-            they are often also oedema, skin or calcifications.
+        doubtful: Whether some of the masses may be something else.
     """
 
     normal: NDArray[np.bool_]
@@ -41,7 +42,13 @@ class Targets:
     doubtful: bool
 
 
-def targets(window: Window, masses: NDArray[np.float64], ignored: NDArray[np.float64]) -> Targets:
+def targets(
+    window: Window,
+    masses: NDArray[np.float64],
+    ignored: NDArray[np.float64],
+    *,
+    doubtful: bool = False,
+) -> Targets:
     """`masses` and `ignored` are rows of x, y, width and height, in the breast's millimetres."""
     cells = cell_centres(window.rows // CELL, window.columns // CELL)
     places, cell_mm = window.to_breast(cells), CELL * window.spacing_mm
@@ -64,7 +71,7 @@ def targets(window: Window, masses: NDArray[np.float64], ignored: NDArray[np.flo
         normal,
         np.array(nearness, np.float32).reshape(-1, *normal.shape),
         np.array(boxes, np.float32).reshape(-1, 4, *normal.shape),
-        doubtful=len(masses) + len(ignored) >= MANY_BOXES,
+        doubtful,
     )
 
 
@@ -72,9 +79,10 @@ def mass_loss(maps: Tensor, goals: Sequence[Targets]) -> tuple[Tensor, Tensor]:
     """The mean loss of a window, and the logits of the normal cells."""
     normal = torch.from_numpy(np.stack([goal.normal for goal in goals]))
     false = maps[:, 0].masked_fill(~normal, NOWHERE)
-    loss = softplus(false.amax((1, 2))).sum()
+    misfit = softplus(false) - softplus(false + math.log(UNLABELLED))
+    loss = misfit.amax((1, 2)).sum()
     # Focal loss (Lin 2017), so that the second and third false peaks are also pressed down.
-    loss = loss + AREA_WEIGHT * (softplus(false) * false.sigmoid()).sum()
+    loss = loss + AREA_WEIGHT * (misfit * false.sigmoid()).sum()
 
     owners = [index for index, goal in enumerate(goals) for _ in goal.nearness]
     nearness = torch.from_numpy(np.concatenate([goal.nearness for goal in goals]))

@@ -175,7 +175,9 @@ class MassNetwork(nn.Module):
         nn.init.normal_(self.maps.weight, std=0.02)
         self.maps.bias.data = torch.tensor([PRIOR_LOGIT, 0, 0, 0, 0])
         if backbone.frozen:
-            for module in (self.conv_stem, self.bn1, self.blocks[: backbone.frozen]):
+            # On a CPU, the gradients of the depthwise kernels would take a quarter of each step.
+            depthwise = [m for m in self.modules() if isinstance(m, nn.Conv2d) and m.groups > 1]
+            for module in (self.conv_stem, self.bn1, self.blocks[: backbone.frozen], *depthwise):
                 module.requires_grad_(False)
         self.to(memory_format=torch.channels_last)
 

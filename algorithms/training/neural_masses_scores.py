@@ -1,5 +1,6 @@
 """The mass detector's calibration and thresholds, from patients that it was not fitted on."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,12 @@ from algorithms.training.neural_masses_data import Packed
 
 FALSE_MARKS = (0.1, 0.25, 0.6)
 """Per image, at the three operating points."""
-UNCALIBRATED = Discriminant(("finder", "judge"), (0.5, 0.5), 0.0)
+PREVALENCE = 1 / 3
+"""Scores are the chance that a mark is true where there is one mass in three images."""
+UNCALIBRATED = Discriminant(("finder", "judge"), (0.5, 0.5), math.log(PREVALENCE))
 PRIOR_STRENGTH = 10.0
 LEAST_IMAGES = 20
-FEW_IMAGES_THRESHOLDS = (0.6, 0.35, 0.15)
+FEW_IMAGES_THRESHOLDS = (0.35, 0.15, 0.06)
 
 
 def calibrate(job: Job, folder: Path, held: Sequence[Packed]) -> list[ScoredImage]:
@@ -41,7 +44,9 @@ def calibrate(job: Job, folder: Path, held: Sequence[Packed]) -> list[ScoredImag
             if (hit := label(mark, breast.image.lesions, Rule.CENTER)) is not None:
                 logits.append(reading.logits)
                 truth.append(hit)
-    calibration = fit_calibration(np.reshape(logits, (-1, 2)), np.array(truth, bool))
+    masses = sum(len(breast.masses) for breast in held)
+    true_weight = PREVALENCE * len(held) / max(masses, 1)
+    calibration = fit_calibration(np.reshape(logits, (-1, 2)), np.array(truth, bool), true_weight)
     calibration.save(folder / neural.CALIBRATION)
     detector = neural.NeuralMasses(detector.finder, detector.judge, calibration)
     return [
@@ -50,13 +55,15 @@ def calibrate(job: Job, folder: Path, held: Sequence[Packed]) -> list[ScoredImag
     ]
 
 
-def fit_calibration(logits: NDArray[np.float64], truth: NDArray[np.bool_]) -> Discriminant:
+def fit_calibration(
+    logits: NDArray[np.float64], truth: NDArray[np.bool_], true_weight: float
+) -> Discriminant:
     """Logistic regression, drawn towards the plain mean so that a few images cannot upset it."""
     prior = np.array([*UNCALIBRATED.weights, UNCALIBRATED.offset])
 
     def cost(weights: NDArray[np.float64]) -> float:
         odds = logits @ weights[:2] + weights[2]
-        misfit = np.logaddexp(0, np.where(truth, -odds, odds)).sum()
+        misfit = np.logaddexp(0, np.where(truth, -odds, odds)) @ np.where(truth, true_weight, 1)
         return float(misfit + PRIOR_STRENGTH * ((weights - prior) ** 2).sum())
 
     finder, judge, offset = minimize(cost, prior, bounds=[(0.05, None)] * 2 + [(None, None)]).x

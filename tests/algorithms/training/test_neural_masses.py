@@ -60,6 +60,7 @@ def test_fine_tuning_the_shipped_model_on_a_few_raw_images(job, images):
     entry = neural_masses.train(job)
     write_detector(job.out, Method.NEURAL, Kind.MASS, entry)
 
+    assert np.finfo(float).tiny / np.float64(2) > 0, "denormals are still flushed"
     assert any("Left out blank" in line for line in said)
     assert entry.inputs[InputKind.RAW].thresholds == FEW_IMAGES_THRESHOLDS
     fitted, aside = (
@@ -125,8 +126,22 @@ def test_a_peak_costs_in_normal_tissue_pays_on_a_mass_and_is_free_where_ignored(
     assert loss(22) < loss() == loss(62) < loss(42)
 
 
-def test_calibration_recovers_the_true_odds():
+def test_a_confident_peak_in_normal_tissue_costs_only_so_much():
+    goal = targets(WINDOW, NONE, NONE)
+
+    def loss(peak):
+        maps = torch.full((1, 5, 20, 20), -20.0)
+        maps[0, 0, 9, 9] = peak
+        return mass_loss(maps, [goal])[0].item()
+
+    assert loss(-3) < loss(0) < loss(3) < loss(12) == pytest.approx(loss(24), abs=0.01)
+
+
+@pytest.mark.parametrize("true_weight", [1, 0.3])
+def test_calibration_recovers_the_true_odds_at_the_prevalence_asked_for(true_weight):
     rng = np.random.default_rng(0)
-    logits = rng.normal(-1, 2, (20000, 2))
-    fitted = fit_calibration(logits, rng.random(20000) < logistic(logits @ (0.3, 0.9) - 0.7))
-    np.testing.assert_allclose([*fitted.weights, fitted.offset], [0.3, 0.9, -0.7], atol=0.06)
+    logits, weights = rng.normal(-1, 2, (20000, 2)), (0.3, 0.9)
+    truth = rng.random(20000) < logistic(logits @ weights - 0.7)
+    fitted = fit_calibration(logits, truth, true_weight)
+    expected = [*weights, np.log(true_weight) - 0.7]
+    np.testing.assert_allclose([*fitted.weights, fitted.offset], expected, atol=0.06)
