@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from algorithms.findings import Box, Finding, Kind
 from algorithms.linear import Discriminant, logistic
+from algorithms.masses.metal import is_metal
 from algorithms.masses.neural_input import Tissue, normalise
 from algorithms.masses.neural_outline import outline
 from algorithms.masses.neural_search import Candidate, Net, distinct, find, judge, whole_breast
@@ -76,6 +77,7 @@ class NeuralMasses:
             extent=_map_extent(tissue, breast.extent),
         )
         findings = self.findings(self.read(tissue, found), tissue, frame)
+        findings = [finding for finding in findings if not is_metal(breast, finding)]
         trace.record("judge", boxes=(finding.box for finding in findings))
         return findings
 
