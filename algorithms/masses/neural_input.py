@@ -51,6 +51,10 @@ class Window:
         shift = (points - self.center) @ self.axes / self.spacing_mm**2
         return shift + np.array([self.columns / 2, self.rows / 2])
 
+    def size_of(self, size_mm: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A box's width and height in pixels: its ellipse's, since a turned box would grow."""
+        return np.sqrt(size_mm**2 @ self.axes**2) / self.spacing_mm**2
+
 
 @dataclass(frozen=True, eq=False)
 class Tissue:

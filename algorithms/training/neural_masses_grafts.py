@@ -5,7 +5,7 @@ a seam is no sign of a mass.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +54,8 @@ def cut_out(
     """What lies in a box, turned and resized. None if the breast ends too near it."""
     spacing_mm *= log_uniform(rng, 0.85, 1.5)
     side = 2 * math.ceil(FEATHER[1] * box[2:].max() / spacing_mm / 2)
-    window = Window((box[0], box[1]), spacing_mm, side, side, rng.uniform(0, 2 * math.pi))
-    window = replace(window, mirrored=rng.random() < 0.5)
+    angle, mirrored = rng.uniform(0, 2 * math.pi), rng.random() < 0.5
+    window = Window((box[0], box[1]), spacing_mm, side, side, angle, mirrored)
     level, depth = tissue.through(window)
     pixels = np.moveaxis(np.indices((side, side))[::-1], 0, -1) + 0.5
     offsets = (window.to_breast(pixels) - box[:2]) / (box[2:] / 2)
@@ -69,5 +69,4 @@ def cut_out(
     # The sine and cosine keep the texture's strength even across the seam.
     excess = np.cos(fade) * (level - background) * log_uniform(rng, 0.7, 1.15)
     cover = (1 - np.sin(fade)) * rng.uniform(0.5, 0.95)
-    size = np.sqrt(box[2:] ** 2 @ window.axes**2) / spacing_mm**2
-    return Graft(excess.astype(np.float32), cover.astype(np.float32), size)
+    return Graft(excess.astype(np.float32), cover.astype(np.float32), window.size_of(box[2:]))

@@ -61,9 +61,7 @@ def targets(
         if (center > CELL).all() and (center < (window.columns - CELL, window.rows - CELL)).all():
             squared = (((places - box[:2]) / np.maximum(box[2:] / 2, 1.2 * cell_mm)) ** 2).sum(-1)
             nearness.append(np.exp(-4 * (squared - squared.min())) * (squared < 1))
-            # A turned box would grow, so the box is that of the turned ellipse.
-            size = np.sqrt(box[2:] ** 2 @ window.axes**2) / window.spacing_mm**2
-            log_size = np.broadcast_to(np.log(size / REACH), cells.shape)
+            log_size = np.broadcast_to(np.log(window.size_of(box[2:]) / REACH), cells.shape)
             boxes.append(
                 np.concatenate([(center - cells) / REACH, log_size], -1).transpose(2, 0, 1)
             )
@@ -79,10 +77,10 @@ def mass_loss(maps: Tensor, goals: Sequence[Targets]) -> tuple[Tensor, Tensor]:
     """The mean loss of a window, and the logits of the normal cells."""
     normal = torch.from_numpy(np.stack([goal.normal for goal in goals]))
     false = maps[:, 0].masked_fill(~normal, NOWHERE)
-    misfit = softplus(false) - softplus(false + math.log(UNLABELLED))
-    loss = misfit.amax((1, 2)).sum()
+    cost = softplus(false) - softplus(false + math.log(UNLABELLED))
+    loss = cost.amax((1, 2)).sum()
     # Focal loss (Lin 2017), so that the second and third false peaks are also pressed down.
-    loss = loss + AREA_WEIGHT * (misfit * false.sigmoid()).sum()
+    loss = loss + AREA_WEIGHT * (cost * false.sigmoid()).sum()
 
     owners = [index for index, goal in enumerate(goals) for _ in goal.nearness]
     nearness = torch.from_numpy(np.concatenate([goal.nearness for goal in goals]))
